@@ -8,13 +8,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
+from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-if "+avx512vbmi" in _FEATURES.split(","):
+if {"+avx512vbmi", "+gfni"} <= set(_FEATURES.split(",")):
     ISA, LANES = "vbmi", 64
 elif "+avx2" in _FEATURES.split(","):
     ISA, LANES = "avx2", 32
@@ -37,7 +39,13 @@ class _BytesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, VECTOR)
 
 
+class _Cursor(types.CPointer):
+    pass
+
+
+register_model(_Cursor)(models.PointerModel)
 Bytes = _Bytes("Bytes")
+Cursor = _Cursor(Bytes)
 
 
 def splat(value: int) -> ir.Constant:
@@ -50,27 +58,73 @@ def pointer(context: Any, builder: Any, array_type: Any, array: Any, kind: ir.Ty
     return builder.gep(builder.bitcast(data, kind.as_pointer()), [index], inbounds=True)
 
 
-@intrinsic
-def zeros(_: Any) -> Any:
-    return Bytes(), lambda *_: splat(0)
+def call(builder: Any, name: str, *operands: Any) -> Any:
+    """The LLVM intrinsic `name`, which returns a vector."""
+    signature = ir.FunctionType(VECTOR, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Vector number `index` of a byte array."""
+def full(_: Any, value: Any) -> Any:
+    """The byte `value` in every lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        first = builder.insert_element(splat(0), args[0], INT(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(INT, LANES)(None))
+
+    return Bytes(types.uint8), emit
+
+
+@intrinsic
+def popcount(_: Any, value: Any) -> Any:
+    return Bytes(Bytes), lambda _, builder, __, args: call(builder, f"llvm.ctpop.v{LANES}i8", *args)
+
+
+@intrinsic
+def load_bits(_: Any, array: Any, index: Any) -> Any:
+    """Run number `index` of LANES bits in a byte array, lowest first, as bytes of 0 and 1."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(pointer(context, builder, array, args[0], VECTOR, args[1]), align=1)
+        word = builder.load(pointer(context, builder, array, args[0], ir.IntType(LANES), args[1]), align=1)
+        return builder.zext(builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES)), VECTOR)
 
     return Bytes(array, types.intp), emit
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], pointer(context, builder, array, args[0], VECTOR, args[1]), align=1)
+@njit(nogil=True)
+def aligned(size: int) -> np.ndarray:
+    """`size` bytes of zeros that start on a cache line, so that no vector lies across two."""
+    room = np.zeros(size + 64, np.uint8)
+    start = -np.int64(room.ctypes.data) % 64
+    return room[start : start + size]
 
-    return types.void(array, types.intp, Bytes), emit
+
+@intrinsic
+def vectors(_: Any, array: Any) -> Any:
+    """A cursor at the start of a contiguous byte array. It is indexed and moved in vectors, unchecked."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return pointer(context, builder, array, args[0], VECTOR, INT(0))
+
+    return Cursor(array), emit
+
+
+@lower_builtin(operator.getitem, _Cursor, types.Integer)
+def _load(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    return builder.load(builder.gep(args[0], [args[1]]), align=1)
+
+
+@lower_builtin(operator.setitem, _Cursor, types.Integer, _Bytes)
+def _store(_: Any, builder: Any, __: Any, args: Any) -> None:
+    builder.store(args[2], builder.gep(args[0], [args[1]]), align=1)
+
+
+@intrinsic
+def _moved(_: Any, cursor: Any, count: Any) -> Any:
+    return Cursor(Cursor, types.intp), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+overload(operator.add)(lambda a, b: (lambda a, b: _moved(a, b)) if a == Cursor else None)
 
 
 @intrinsic
@@ -119,8 +173,8 @@ def _define_operator(function: Callable[..., Any], build: Callable[..., Any]) ->
 
 
 _define_operator(operator.add, ir.IRBuilder.add)
+_define_operator(operator.and_, ir.IRBuilder.and_)
 _define_operator(operator.or_, ir.IRBuilder.or_)
 _define_operator(operator.xor, ir.IRBuilder.xor)
 _define_operator(operator.lshift, shift_left)
 _define_operator(operator.rshift, lambda builder, value, bits: builder.lshr(value, splat(bits)))
-_define_operator(operator.and_, lambda builder, value, mask: builder.and_(value, splat(mask)))

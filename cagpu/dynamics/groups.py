@@ -1,0 +1,84 @@
+"""A group: as many images as a vector has lanes, laid out so that they step together.
+
+A line holds two rows as `width + 1` windows (see `lookup`), of which window x ends at column x. A group is
+an even number of lines, and one more at each end that wraps the torus round; at 28x28 it stays in the
+first-level cache for a whole trajectory. Rows that pad the lattice continue it periodically, so they evolve
+like the rows they copy and need no care.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from cagpu.dynamics.lookup import LOWER_ROW, UPPER_ROW, permute, slide
+from cagpu.dynamics.simd import LANES, full, load_bits, vectors
+
+KEEP = 255  # see `move_lanes`
+
+
+@register_jitable
+def lines_of(height: int) -> int:
+    return (height + 3) // 4 * 2
+
+
+@njit(nogil=True)
+def pack_groups(cells: np.ndarray, groups: np.ndarray) -> None:
+    """Lay `cells` [M, H, W] out in `groups` [ceil(M / LANES), bytes of a group]."""
+    count, height, width = cells.shape
+    flat = cells.reshape(count, -1)
+    # The images are transposed as bits, eight at a time.
+    eight, bits = np.empty(height * width, np.uint8), np.empty((height * width, LANES // 8), np.uint8)
+    for g, group in enumerate(groups):
+        for byte in range(LANES // 8):
+            eight[:] = 0
+            for bit, image in enumerate(flat[g * LANES + 8 * byte :][:8]):
+                for i in range(len(eight)):
+                    eight[i] |= image[i] << bit
+            for i in range(len(eight)):
+                bits[i, byte] = eight[i]
+        for y in range(lines_of(height)):
+            line, window = vectors(group) + (y + 1) * (width + 1), full(0)
+            upper, lower = 2 * y % height * width, (2 * y + 1) % height * width
+            for x in range(width):
+                line[x] = window = slide(window, load_bits(bits, upper + x) << 3 | load_bits(bits, lower + x))
+            close_line(line, width, window)
+        wrap(vectors(group), height, width)
+
+
+@njit(nogil=True, forceinline=True)
+def close_line(line: Any, width: int, window: Any) -> None:
+    """Slide the line's last `window` on over its first two columns, which completes those at both ends."""
+    line[width] = window = slide(window, line[0])
+    line[1] = slide(window, line[1])
+
+
+@njit(nogil=True, forceinline=True)
+def wrap(group: Any, height: int, width: int) -> None:
+    """Fill a group's first and last line with the rows that adjoin its ends."""
+    stride, lines = width + 1, lines_of(height)
+    above, below, last = height - 1, 2 * lines % height, group + (lines + 1) * stride
+    before, after = group + (above // 2 + 1) * stride, group + (below // 2 + 1) * stride
+    for x in range(stride):
+        group[x] = before[x] if above % 2 else (before[x] & full(UPPER_ROW)) >> 3
+        last[x] = (after[x] & full(LOWER_ROW)) << 3 if below % 2 else after[x]
+
+
+@njit(nogil=True)
+def compare(group: np.ndarray, other: np.ndarray, height: int, width: int, differs: np.ndarray) -> None:
+    """Make `differs` non-zero in the lanes where two groups differ."""
+    difference = full(0)
+    for y in range(1, lines_of(height) + 1):
+        for i in range(y * (width + 1) + 1, (y + 1) * (width + 1), 3):  # these windows hold every column
+            difference = difference | vectors(group)[i] ^ vectors(other)[i]
+    vectors(differs)[0] = difference & full(UPPER_ROW | LOWER_ROW)
+
+
+@njit(nogil=True)
+def move_lanes(source: np.ndarray, target: np.ndarray, lanes: np.ndarray) -> None:
+    """Give lane i of `target` the image in lane `lanes[i]` of `source`, unless that is KEEP."""
+    old, new, index = vectors(target), vectors(source), vectors(lanes)[0] & full(LANES - 1)
+    taken = (vectors(lanes)[0] >> 7) + full(255)  # 255 where the top bit is clear, and else 0
+    for i in range(len(target) // LANES):
+        old[i] = old[i] ^ (old[i] ^ permute(new + i, index)) & taken
