@@ -146,7 +146,7 @@ def _ours(device: str, rules: int) -> tuple[float, int]:
 
 def one_core() -> Iterator[Row]:
     """Each instruction set on one core, against the per-cell loop as built for this processor."""
-    from cagpu.dynamics.simd import ISA
+    from cagpu.dynamics.cpu.simd import ISA
 
     images = (digits()[0][:500] >= 64).byte()
     seconds, found = timed(per_cell(random_bits(0, 512), images), 3)

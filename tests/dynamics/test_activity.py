@@ -1,7 +1,9 @@
 import os
 import platform
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import cagpu
 from cagpu import activity, parse_rule, trajectory
 from cagpu.dynamics.rules import IDENTITY
 from tests.samples import digits, random_bits, trained
@@ -55,6 +58,13 @@ def test_kernel_gives_the_recorded_activities(device, kind):
     assert torch.equal(activity(rules.to(device), images.to(device), depths).cpu(), expected.repeat(1, 150))
 
 
+def test_kernel_counts_regions_of_images_that_finish_in_any_order(device):
+    (rules, _, _), images = trained("deep"), (digits()[0][:30] >= 64).to(device)
+    rules, which = rules[[4, 7]].to(device), np.random.default_rng(0).integers(30, size=700)
+    expected = by_region(changes_by_definition(rules, images, [201, 168]), [9, 14], [4, 21])
+    assert torch.equal(activity(rules, images[which], [201, 168], ([9, 14], [4, 21])), expected[:, which])
+
+
 def test_kernel_counts_to_its_limit(device):
     invert, images = (1 - IDENTITY)[None].to(device), random_bits(0, 1, 256, 256).to(device)
     assert activity(invert, images, 32767).item() == 256 * 256 * 32767
@@ -64,16 +74,35 @@ def test_kernel_counts_to_its_limit(device):
 
 @pytest.mark.parametrize("isa", ["avx2", "portable"])
 def test_other_instruction_sets(isa):
-    from cagpu.dynamics.simd import ISA
+    from cagpu.dynamics.cpu.simd import ISA
 
     if isa == ISA or (isa == "avx2" and ISA != "vbmi"):
         pytest.skip(f"{platform.machine()} runs {ISA}")
     target = {"avx2": ("haswell", "+avx2"), "portable": ("generic", "")}[isa]
     arguments = ["-q", "-p", "no:cacheprovider", "-m", "not gpu", "-k", "test_kernel", __file__]
-    code = f"import pytest, cagpu.dynamics.simd as s; assert s.ISA == {isa!r}; exit(pytest.main({arguments}))"
+    code = f"import pytest; from cagpu.dynamics.cpu import simd; assert simd.ISA == {isa!r}"
+    code += f"; exit(pytest.main({arguments}))"
     environment = os.environ | dict(zip(("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"), target, strict=True))
     run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_compiled_code_is_kept_until_any_of_its_sources_changes(tmp_path):
+    shutil.copytree(
+        Path(cagpu.__file__).parent, tmp_path / "cagpu", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    code = (
+        "import torch; from cagpu.dynamics.cpu import work; work.pack(torch.ones(1, 1, 2, 2).byte()); "
+        "print(len(work._pack.stats.cache_hits))"
+    )
+
+    def hits():
+        return int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+
+    assert [hits(), hits()] == [0, 1]
+    with (tmp_path / "cagpu/dynamics/cpu/lookup.py").open("a") as source:
+        source.write("# edited\n")
+    assert hits() == 0
 
 
 def test_conv2d_backend_and_equal_bands(device):

@@ -1,4 +1,4 @@
-"""The fused kernel for CPUs: it shares groups of images among threads, and retires those in a cycle."""
+"""The kernel's entry points, and how threads share the jobs and the images."""
 
 import threading
 import zlib
@@ -10,22 +10,22 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from cagpu.dynamics.groups import KEEP, compare, lines_of, move_lanes, pack_groups
+from cagpu.dynamics.cpu.cycles import admit, compare, credit
+from cagpu.dynamics.cpu.groups import lines_of, pack_groups
+from cagpu.dynamics.cpu.lookup import TABLE_BYTES, fill_tables
+from cagpu.dynamics.cpu.simd import LANES, aligned, take_ticket
+from cagpu.dynamics.cpu.stepping import Plan, advance, plan_of
 from cagpu.dynamics.lattice import Lattice
-from cagpu.dynamics.lookup import TABLE_BYTES, fill_tables
-from cagpu.dynamics.simd import LANES, aligned, take_ticket
-from cagpu.dynamics.stepping import Plan, advance, plan_of
 
 # A tile of images runs under one rule after another, so it should fit in a second-level cache. But lanes
 # stand idle while the last deep trajectories of a tile finish, so there a larger one wastes less.
 _TILE_BYTES, _DEEP_TILE_BYTES = 2**19, 2**21
 _POOL = threading.Lock()  # Numba's fallback thread pool serves one caller at a time
 # Numba's cache notices a change to this file only. As a default argument, this makes it notice the others.
-_SOURCES = zlib.crc32(
-    b"".join(
-        (resources.files("cagpu.dynamics") / f"{name}.py").read_bytes()
-        for name in ("groups", "lookup", "simd", "stepping")
-    )
+_SOURCES = sum(
+    zlib.crc32(file.read_bytes())
+    for file in resources.files("cagpu.dynamics.cpu").iterdir()
+    if file.name.endswith(".py")
 )
 
 
@@ -97,11 +97,11 @@ def _work(
     running group.
     """
     groups, size, lap = packed.shape[1], packed.shape[2] + (plan.width + 1) * LANES, plan.lap
-    arriving, running, spare = aligned(size), aligned(size), aligned(size)
+    arriving, running, seen = aligned(size), aligned(size), aligned(size)
     tables, tallies = aligned(TABLE_BYTES), aligned(4 * len(plan.split) * len(plan.segments) * LANES)
     counts = aligned(4 * out.shape[1] * LANES).view(np.int32).reshape(-1, LANES)
-    # For each running lane: its image, its laps to go, and whether the last one changed it.
     image, left, moved = np.zeros(LANES, np.int64), np.zeros(LANES, np.int32), aligned(LANES)
+    owed = np.zeros_like(counts)
     while True:
         tile, turn = divmod(take_ticket(counter), len(order))
         if tile >= tiles:
@@ -122,43 +122,10 @@ def _work(
                 image[:], left[:] = np.arange(g * LANES, (g + 1) * LANES), laps
             while laps:
                 if waiting and not left.all():
-                    waiting = _admit(arriving, waiting, g, laps, running, image, left)
+                    waiting = admit(arriving, waiting, (g + 1) * LANES, laps, running, image, left)
                 if not (left.all() if g + 1 < end else left.any()):
                     break
-                advance(running, spare, lap, tables, plan, tallies, counts)
-                compare(running, spare, plan.height, plan.width, moved)
-                running, spare = spare, running
-                _credit(counts, moved, image, left, totals)
-
-
-@njit(nogil=True)
-def _admit(
-    group: np.ndarray,
-    waiting: int,
-    number: int,
-    laps: int,
-    running: np.ndarray,
-    image: np.ndarray,
-    left: np.ndarray,
-) -> int:
-    """Fill the free lanes from the last `waiting` images of a `group`, and return how many still wait."""
-    lanes = np.full(LANES, KEEP, np.uint8)
-    for lane in range(LANES):
-        if waiting and not left[lane]:
-            lanes[lane], image[lane], left[lane] = LANES - waiting, (number + 1) * LANES - waiting, laps
-            waiting -= 1
-    move_lanes(group, running, lanes)
-    return waiting
-
-
-@njit(nogil=True)
-def _credit(
-    counts: np.ndarray, moved: np.ndarray, image: np.ndarray, left: np.ndarray, totals: np.ndarray
-) -> None:
-    """Add a lap's `counts` to `totals`. An image that is back where it was repeats that lap to the end."""
-    for r in range(len(counts)):
-        for lane in range(LANES):
-            if left[lane]:
-                totals[r, np.uintp(image[lane])] += counts[r, lane] * (1 if moved[lane] else left[lane])
-    for lane in range(LANES):
-        left[lane] = left[lane] - 1 if left[lane] and moved[lane] else 0
+                compare(running, plan.height, plan.width, seen, moved)
+                advance(running, running, lap, tables, plan, tallies, counts)
+                compare(running, plan.height, plan.width, seen, moved)
+                credit(counts, moved, image, left, owed, totals)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from cagpu.dynamics.groups import close_line, lines_of, wrap
+from cagpu.dynamics.cpu.groups import close_line, lines_of, wrap
+from cagpu.dynamics.cpu.lookup import COLUMN, LOWER_ROW, UPPER_ROW, hold, slide, successors
+from cagpu.dynamics.cpu.simd import add_widened, full, popcount, vectors
 from cagpu.dynamics.lattice import Lattice
-from cagpu.dynamics.lookup import COLUMN, LOWER_ROW, UPPER_ROW, hold, slide, successors
-from cagpu.dynamics.simd import add_widened, full, popcount, vectors
 
 _WIDEST_SEGMENT = 63  # a byte tallies two rows of a segment for at least two steps
 
@@ -57,7 +57,8 @@ def advance(
     """Leave `group`, some `steps` later, in `room`, and its changes of state in `counts` [regions, LANES].
 
     `room` is a line longer than a group. A step writes each line over the neighbour that it was the last to
-    need, so the state moves up a line and down again in turns.
+    need, so the state moves down a line and up again in turns. For an even number of steps `room` may be
+    `group` itself.
     """
     strips, stride, held = len(plan.split), plan.width + 1, hold(tables)
     source, headroom = vectors(group), plan.patience

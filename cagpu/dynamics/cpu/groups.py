@@ -12,10 +12,8 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from cagpu.dynamics.lookup import LOWER_ROW, UPPER_ROW, permute, slide
-from cagpu.dynamics.simd import LANES, full, load_bits, vectors
-
-KEEP = 255  # see `move_lanes`
+from cagpu.dynamics.cpu.lookup import LOWER_ROW, UPPER_ROW, slide
+from cagpu.dynamics.cpu.simd import LANES, full, load_bits, vectors
 
 
 @register_jitable
@@ -63,22 +61,3 @@ def wrap(group: Any, height: int, width: int) -> None:
     for x in range(stride):
         group[x] = before[x] if above % 2 else (before[x] & full(UPPER_ROW)) >> 3
         last[x] = (after[x] & full(LOWER_ROW)) << 3 if below % 2 else after[x]
-
-
-@njit(nogil=True)
-def compare(group: np.ndarray, other: np.ndarray, height: int, width: int, differs: np.ndarray) -> None:
-    """Make `differs` non-zero in the lanes where two groups differ."""
-    difference = full(0)
-    for y in range(1, lines_of(height) + 1):
-        for i in range(y * (width + 1) + 1, (y + 1) * (width + 1), 3):  # these windows hold every column
-            difference = difference | vectors(group)[i] ^ vectors(other)[i]
-    vectors(differs)[0] = difference & full(UPPER_ROW | LOWER_ROW)
-
-
-@njit(nogil=True)
-def move_lanes(source: np.ndarray, target: np.ndarray, lanes: np.ndarray) -> None:
-    """Give lane i of `target` the image in lane `lanes[i]` of `source`, unless that is KEEP."""
-    old, new, index = vectors(target), vectors(source), vectors(lanes)[0] & full(LANES - 1)
-    taken = (vectors(lanes)[0] >> 7) + full(255)  # 255 where the top bit is clear, and else 0
-    for i in range(len(target) // LANES):
-        old[i] = old[i] ^ (old[i] ^ permute(new + i, index)) & taken

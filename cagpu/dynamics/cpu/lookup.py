@@ -14,7 +14,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cagpu.dynamics.simd import (
+from cagpu.dynamics.cpu.simd import (
     BYTE,
     INT,
     ISA,
