@@ -15,6 +15,8 @@ from cagpu.learning.mutations import MOST_FLIPS, mutations
 RESTART_EVERY = 500
 _LONGEST_LEG = 100  # steps between two states; it divides RESTART_EVERY
 _MOST_PROPOSALS = 16
+# A move is one entry flipped, one step deeper or shallower, or several flips, which hardly ever recur.
+_SHALLOWER, _DEEPER, _SEVERAL = range(ENTRIES, ENTRIES + 3)
 _ROWS = ("rules", "depth", "score", "classes", "views", "accepted")
 
 
@@ -69,15 +71,14 @@ class Landscape:
 
     def evaluate(self, rules: Tensor, depth: Tensor, chain: Tensor) -> Tensor:
         """The scores, float64 [J], of `rules` [J, 512] as candidates for the chains `chain` [J]."""
-        budget = 2 ** (26 if rules.is_cuda else 21)  # on the CPU, counts that stay in the cache
+        budget = 2 ** (26 if rules.is_cuda else 20)  # on the CPU, counts that stay in the cache
         parts = -(-len(rules) * self.batch.size * self.batch.lattice.regions // budget)
-        scores = [
-            self.score(self.batch.run(some, steps, self.stack[chains]), steps, chains)
-            for some, steps, chains in zip(
-                rules.chunk(parts), depth.chunk(parts), chain.chunk(parts), strict=True
-            )
-        ]
-        return scores[0] if len(scores) == 1 else torch.cat(scores)
+        # Made first: small results kept between the parts' large temporaries would fragment the heap.
+        scores = depth.new_empty(len(depth), dtype=torch.float64)
+        chunks = (rows.chunk(parts) for rows in (rules, depth, chain, scores))
+        for some, steps, chains, out in zip(*chunks, strict=True):
+            out.copy_(self.score(self.batch.run(some, steps, self.stack[chains]), steps, chains))
+        return scores
 
 
 def ascend(
@@ -144,8 +145,10 @@ class _Walk:
         self.chain = torch.arange(count, device=device).repeat_interleave(proposals)  # of each proposal
         self.ahead = torch.arange(proposals, device=device)
         # The leg's proposals, then some that are never valid, for chains that look beyond its end.
-        self.entries = self.depth.new_full((count, _LONGEST_LEG + proposals, MOST_FLIPS), ENTRIES)
         self.change = self.depth.new_zeros(count, _LONGEST_LEG + proposals)
+        self.entries = self.change.new_full((*self.change.shape, MOST_FLIPS), ENTRIES, dtype=torch.int16)
+        self.move = torch.full_like(self.change, _SEVERAL)
+        self.refused = self.rules.new_zeros(count, _SEVERAL + 1).bool()  # since the chain last moved
         self.place, self.length = self.depth.new_zeros(count), self.depth.new_zeros(())
         self.depths_run = self.depth.new_zeros(count, proposals)
         self.graph = None
@@ -160,11 +163,15 @@ class _Walk:
         if len(which):
             self.rules[which], self.depth[which] = origin.rules[which], origin.depth[which]
             self.score[which] = self.landscape.evaluate(self.rules[which], self.depth[which], which)
+            self.refused[which] = False
 
     def follow(self, entries: Tensor, change: Tensor) -> int:
         """Take every chain through a leg of proposals, and return the sum of their depths."""
         remaining = change.shape[1]
         self.entries[:, :remaining], self.change[:, :remaining] = entries, change
+        flip = torch.where(entries[..., 1] == ENTRIES, entries[..., 0], _SEVERAL)
+        self.move[:, :remaining] = torch.where(change == 0, flip, _SHALLOWER + (change > 0))
+        self.move[:, remaining:] = _SEVERAL  # these are not tried, so they must not count as refused
         self.length.fill_(remaining)
         self.place.zero_()
         self.depths_run.zero_()
@@ -178,21 +185,23 @@ class _Walk:
     def _round(self) -> None:
         at = self.place[:, None] + self.ahead  # [C, K]
         flips = self.rules.new_zeros(*at.shape, ENTRIES + 1)
-        flips.scatter_(2, self.entries.gather(1, at[..., None].expand(-1, -1, MOST_FLIPS)), 1)
+        flips.scatter_(2, self.entries.gather(1, at[..., None].expand(-1, -1, MOST_FLIPS)).long(), 1)
         rules = self.rules[:, None] ^ flips[..., :ENTRIES]
         depth = self.depth[:, None] + self.change.gather(1, at)
-        depth *= (at < self.length) & (
-            depth <= self.landscape.batch.lattice.max_depth
-        )  # depth 0 is never accepted
-        score = self.landscape.evaluate(rules.flatten(0, 1), depth.flatten(), self.chain).view_as(depth)
+        # Depth 0 costs nothing and is never accepted. A move that was refused here would be refused again.
+        depth *= (at < self.length) & (depth <= self.landscape.batch.lattice.max_depth)
+        move = self.move.gather(1, at)
+        run = depth.masked_fill(self.refused.gather(1, move), 0)
+        score = self.landscape.evaluate(rules.flatten(0, 1), run.flatten(), self.chain).view_as(depth)
 
-        accepted, pick = ((score >= self.score[:, None]) & (depth > 0)).max(
-            1, keepdim=True
-        )  # the first of them
+        accepted, pick = ((score >= self.score[:, None]) & (run > 0)).max(1, keepdim=True)  # the first
+        self.refused.scatter_(1, move, True).masked_fill_(accepted, False)
+        self.refused[:, _SEVERAL] = False
         last = torch.where(accepted, pick, self.proposals - 1)
         self.depths_run += depth * (self.ahead <= last)
         torch.minimum(at.gather(1, last)[:, 0] + 1, self.length, out=self.place)
         self.accepted += accepted[:, 0]
-        torch.where(accepted, rules.take_along_dim(pick[..., None], 1)[:, 0], self.rules, out=self.rules)
+        chosen = rules.gather(1, pick[..., None].expand(-1, -1, ENTRIES))[:, 0]
+        torch.where(accepted, chosen, self.rules, out=self.rules)
         for kept, proposed in ((self.depth, depth), (self.score, score)):
             torch.where(accepted[:, 0], proposed.gather(1, pick)[:, 0], kept, out=kept)
