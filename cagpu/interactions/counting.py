@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MANY = 20  # symbols, past which a column may be a measurement or an identifier
+_SLAB = 2**18  # rows encoded at once, so that memory does not grow with their number
 
 
 def count_samples(samples: "Array | pd.DataFrame", repeats: Array | None = None) -> Tensor:
@@ -35,29 +36,36 @@ def count_samples(samples: "Array | pd.DataFrame", repeats: Array | None = None)
         raise ValueError(f"samples must have shape [observations, variables], not {list(np.shape(samples))}")
     table = pd.DataFrame(samples, copy=False)
     repeated = repeats is not None
-    weights = whole_numbers("repeats", repeats, 0, 2**53).cpu() if repeated else torch.ones(len(table))
-    if weights.shape != (len(table),) or weights.double().sum() > 2**62:
+    weights = (
+        whole_numbers("repeats", repeats, 0, 2**53).cpu() if repeated else torch.ones(1).expand(len(table))
+    )
+    if weights.shape != (len(table),) or (repeated and weights.double().sum() > 2**62):
         raise ValueError(f"repeats must hold {len(table)} numbers, one a row, that sum to at most 2^62")
-    state, shape = np.zeros(len(table), np.int64), []
-    for _, column in table.items():
-        codes, symbols = _encode(column, repeated)
-        state = state * symbols + codes  # can only wrap round for a shape that is refused below
-        shape.append(symbols)
+    alphabets = [_alphabet(column, repeated) for _, column in table.items()]
+    shape = [len(ranks) for ranks in alphabets]
     check_size(shape, device=device)
     counts = torch.zeros(math.prod(shape), dtype=torch.int64, device=device)
-    return counts.index_add_(0, torch.from_numpy(state).to(device), weights.to(counts)).view(shape)
+    for first in range(0, len(table), _SLAB):
+        rows = table.iloc[first : first + _SLAB]
+        state = np.zeros(len(rows), np.int64)
+        for (_, column), ranks in zip(rows.items(), alphabets, strict=True):
+            codes, found = column.factorize()
+            state *= len(ranks)
+            state += np.array([ranks[symbol] for symbol in found.tolist()])[codes]
+        counts.index_add_(0, torch.from_numpy(state).to(device), weights[first : first + _SLAB].to(counts))
+    return counts.view(shape)
 
 
-def _encode(column: "pd.Series", repeated: bool) -> tuple[np.ndarray, int]:
-    """Each cell's rank among the column's symbols, and their number. Refuses what is no set of symbols."""
-    codes, found = column.factorize()
-    if (codes < 0).any():
+def _alphabet(column: "pd.Series", repeated: bool) -> dict[Any, int]:
+    """The rank of each of a column's symbols. Refuses what is no set of symbols."""
+    missing = column.isna().to_numpy()
+    if missing.any():
         raise ValueError(
-            f"column {column.name!r} has {(codes < 0).sum()} missing cell(s), the first in "
-            f"{column.index.name or 'row'} {column.index[codes.argmin()]}. Remove those rows, give them a "
+            f"column {column.name!r} has {missing.sum()} missing cell(s), the first in "
+            f"{column.index.name or 'row'} {column.index[missing.argmax()]}. Remove those rows, give them a "
             "symbol such as 'unknown', or leave the column out"
         )
-    symbols: list[Any] = found.tolist()
+    symbols: list[Any] = column.unique().tolist()
     numeric = all(isinstance(symbol, Number) for symbol in symbols)
     fractional = numeric and any(not math.isfinite(symbol) or symbol != int(symbol) for symbol in symbols)
     scattered = not repeated and len(symbols) > max(3, len(column) / 2)
@@ -67,7 +75,7 @@ def _encode(column: "pd.Series", repeated: bool) -> tuple[np.ndarray, int]:
             "continuous or an identifier. Bin it into a few levels, or leave the column out"
         )
     ranks = np.argsort(np.argsort(np.array(symbols, object if numeric else str)))
-    return ranks[codes], len(symbols)
+    return dict(zip(symbols, ranks.tolist(), strict=True))
 
 
 def sampling_bias(counts: Array, batch_dims: int = 0) -> Tensor:

@@ -22,6 +22,13 @@ def test_samples_are_counted_under_sorted_symbols(device):
     assert count_samples([[True, "x"], [False, "x"], [True, "x"]]).tolist() == [[1], [2]]
 
 
+def test_a_long_table_is_counted_whole():
+    random = np.random.default_rng(0)
+    samples, repeats = random.integers(1, 4, size=(600_000, 2)), random.integers(5, size=600_000)
+    samples[-1], repeats[-1] = 0, 7  # a symbol that sorts first and comes last
+    assert np.array_equal(count_samples(samples, repeats), np.histogramdd(samples, 4, weights=repeats)[0])
+
+
 @pytest.mark.parametrize(
     ("samples", "repeats", "message"),
     [
