@@ -33,9 +33,10 @@ def fit_in_memory(
 def _minimise(
     start: Tensor, features: Tensor, labels: Tensor, penalty: float, directions: Tensor, variances: Tensor
 ) -> Tensor:
-    reach = (
-        _CURVATURE * variances + penalty + 1e-6
-    ).rsqrt()  # of a unit move, so that all are about as steep
+    # The reach of a unit move, so that all are about as steep.
+    reach = (_CURVATURE * variances + penalty + 1e-6).rsqrt()
+    # A CPU's BLAS rearranges its operand first, which is much faster while that stays in the cache.
+    slabs = features.split(len(features) if features.is_cuda else 1024)
     move = torch.zeros_like(start, requires_grad=True)
     optimiser = torch.optim.LBFGS(
         [move], max_iter=100, tolerance_change=1e-6, history_size=20, line_search_fn="strong_wolfe"
@@ -50,10 +51,12 @@ def _minimise(
     def loss() -> Tensor:
         optimiser.zero_grad()
         weight = moved()
-        logits = torch.addmm(weight[:, -1:], weight[:, :-1], features.T)
-        value = F.cross_entropy(logits[None], labels[None]) + penalty / 2 * weight[:, :-1].square().sum()
-        value.backward()
-        return value.detach()
+        slopes, bias = weight.detach()[:, :-1], weight.detach()[:, -1:]
+        logits = torch.cat([torch.addmm(bias, slopes, slab.T) for slab in slabs], 1).requires_grad_()
+        entropy = F.cross_entropy(logits[None], labels[None])
+        (error,) = torch.autograd.grad(entropy, logits)
+        weight.backward(torch.cat([error @ features + penalty * slopes, error.sum(1, keepdim=True)], 1))
+        return entropy.detach() + penalty / 2 * slopes.square().sum()
 
     optimiser.step(loss)
     return moved().detach()
