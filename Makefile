@@ -35,6 +35,6 @@ lint: install ## Check style, types and the direction of imports
 wheel: install ## Build a wheel, and run every command from it outside the checkout
 	$(BIN)/python scripts/check_install.py
 
-bench: install ## Measure every feature beside its peers, and write docs/benchmarks.md
+bench: install ## Measure every feature beside its peers, and write docs/benchmarks-DEVICE.md
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m scripts.bench $(ARGS)

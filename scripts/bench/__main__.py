@@ -20,10 +20,12 @@ from scripts.bench.commands import start_up, training
 from scripts.bench.features import kernel, models, search
 from scripts.bench.interactions import interactions
 from scripts.bench.peers import peers
+from scripts.bench.scaling import scaling
 from scripts.bench.timing import Row
 
 SECTIONS = {
-    section.__name__: section for section in (peers, kernel, search, models, start_up, interactions, training)
+    section.__name__: section
+    for section in (peers, kernel, search, models, scaling, start_up, interactions, training)
 }
 COLUMNS = ("case", "tool", "seconds", "updates a second", "note")
 

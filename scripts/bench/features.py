@@ -2,37 +2,54 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 import cagpu
+from cagpu.dynamics.activity import Batch
 from cagpu.dynamics.lattice import Lattice
 from cagpu.learning.orders import Order
-from scripts.bench.timing import Row, nominal, row, timed
+from scripts.bench.timing import Row, in_turns, nominal, row, timed
 from tests.samples import digits, random_bits, trained
 
 
+class _Unchecked(Lattice):
+    lap = 2**29  # no trajectory is long enough to be checked for a cycle
+
+
 def kernel(device: str) -> Iterator[Row]:
-    """`activity`. Unless a row says otherwise: random rules, 5000 digits, 100 steps."""
+    """`activity`. By default: random rules, 5000 digits, 100 steps, the unit of the notes."""
     many = 264 if device == "cuda" else 8
     rules, images = random_bits(0, 5000, 512).to(device), (digits()[0][:5000] >= 64).to(device)
+    usual = (rules[:many], images, 100)
 
     def case(
         name: str, rules: Tensor, images: Tensor, depth: int | Tensor, regions: int | None = None
     ) -> Row:
-        seconds, _ = timed(lambda: cagpu.activity(rules, images, depth, regions), 0.7)
-        found = row(name, seconds, updates=nominal(rules, images, depth))
-        return found | {
-            "note": f"{found['updates a second'] / base['updates a second']:.2f}x" if base else ""
-        }
+        cagpu.activity(rules[:1], images[:1], 1, regions)  # a GPU compiles for each lattice
+        work, updates = partial(cagpu.activity, rules, images, depth, regions), nominal(rules, images, depth)
+        seconds, ratio = in_turns(work, partial(cagpu.activity, *usual), 1.5)
+        return row(name, seconds, updates=updates, note=f"{updates / nominal(*usual) / ratio:.2f}x")
 
-    base: Row = {}
-    base = case(f"{many} rules", rules[:many], images, 100)
-    yield base
-    lap = Lattice.of(28, 28).lap
-    yield case(f"depth {2 * lap - 1}, the deepest with no look for cycles", rules[:many], images, 2 * lap - 1)
+    yield row(f"{many} rules", timed(partial(cagpu.activity, *usual))[0], updates=nominal(*usual))
+    for depth in (100, 600):
+        jobs = (
+            rules[:many],
+            torch.full([many], depth, device=device),
+            torch.zeros(many, device=device).long(),
+        )
+        unchecked, checked = (
+            partial(Batch(images[None].byte(), kind.of(28, 28)).run, *jobs) for kind in (_Unchecked, Lattice)
+        )
+        unchecked()
+        seconds, ratio = in_turns(unchecked, checked, 8)
+        yield row(
+            f"depth {depth}, the kernel alone, with no look for cycles",
+            seconds,
+            updates=nominal(rules[:many], images, depth),
+            note=f"the checks cost {1 - ratio:.1%}",
+        )
     for depth in (1, 10, 3000):
         yield case(f"depth {depth}", rules[: many // (8 if depth > 100 else 1)], images, depth)
     yield case("depths 1 to 200, mixed", rules[:many], images, torch.arange(many) * 73 % 200 + 1)
@@ -75,7 +92,6 @@ def models(device: str) -> Iterator[Row]:
     paper = cagpu.fit(images[:2000], labels[:2000], order="phi4", automata=200, steps=50, sample=500)
     for name, model, count, settings in (
         ("logistic readout, 200 automata", paper, 6000, {}),
-        ("logistic readout, 200 automata", paper, 60_000, {}),
         ("network readout, 200 automata", paper, 6000, {"readout": "network"}),
         (
             "4-bit readout, 50 grown automata, 16 warped copies",
@@ -86,7 +102,7 @@ def models(device: str) -> Iterator[Row]:
     ):
         fit = partial(cagpu.fit, images[:count], labels[:count], reservoirs=[model], **settings)
         yield row(f"{name}, {count:,} images", timed(fit, 0, warm=False)[0])
-    times = {count: timed(partial(bundled.predict, images[:count]))[0] for count in (1, 600, 6000, 60_000)}
-    notes = {b: f"{times[b] / times[a]:.1f}x the time of {a:,}" for a, b in pairwise(times) if a > 1}
-    for count, seconds in times.items():
-        yield row(f"predict, bundled model, batch of {count:,}", seconds, note=notes.get(count, ""))
+    for count in (1, 600, 60_000):
+        yield row(
+            f"predict, bundled model, batch of {count:,}", timed(partial(bundled.predict, images[:count]))[0]
+        )

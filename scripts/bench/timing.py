@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -23,6 +24,19 @@ def timed(work: Callable[[], Any], seconds: float = 1.0, warm: bool = True) -> t
         _wait()
         times.append(time.perf_counter() - clock)
     return statistics.median(times), result
+
+
+def in_turns(work: Callable[[], Any], other: Callable[[], Any], seconds: float) -> tuple[float, float]:
+    """The median time of `work`, and of its ratio to `other` just before and after.
+
+    A machine's speed drifts, so only times that were taken side by side can be compared.
+    """
+    times, others = [], [timed(other, 0)[0]]
+    while not times or (sum(times) + sum(others) < seconds and len(times) < 200):
+        times.append(timed(work, 0, warm=False)[0])
+        others.append(timed(other, 0, warm=False)[0])
+    ratios = [2 * own / sum(around) for own, around in zip(times, pairwise(others), strict=True)]
+    return statistics.median(times), statistics.median(ratios)
 
 
 def _wait() -> None:
