@@ -15,8 +15,8 @@ from cagpu.learning.mutations import MOST_FLIPS, mutations
 RESTART_EVERY = 500
 _LONGEST_LEG = 100  # steps between two states; it divides RESTART_EVERY
 _MOST_PROPOSALS = 16
-# A move is one entry flipped, one step deeper or shallower, or several flips, which hardly ever recur.
-_SHALLOWER, _DEEPER, _SEVERAL = range(ENTRIES, ENTRIES + 3)
+# The moves whose refusal is remembered are one entry flipped, and these two. Others hardly ever recur.
+_SHALLOWER, _DEEPER, _OTHER = range(ENTRIES, ENTRIES + 3)
 _ROWS = ("rules", "depth", "score", "classes", "views", "accepted")
 
 
@@ -68,6 +68,7 @@ class Landscape:
     stack: Tensor  # [C], the stack of `batch` that each chain runs on
     score: Callable[[Tensor, Tensor, Tensor], Tensor]  # counts [J, regions, M], depth [J], chain [J] -> [J]
     replayable: bool = True  # whether a CUDA graph can hold `score`: no waits, solvers or users' code
+    pure: bool = True  # whether a candidate always gets the same score
 
     def evaluate(self, rules: Tensor, depth: Tensor, chain: Tensor) -> Tensor:
         """The scores, float64 [J], of `rules` [J, 512] as candidates for the chains `chain` [J]."""
@@ -147,8 +148,8 @@ class _Walk:
         # The leg's proposals, then some that are never valid, for chains that look beyond its end.
         self.change = self.depth.new_zeros(count, _LONGEST_LEG + proposals)
         self.entries = self.change.new_full((*self.change.shape, MOST_FLIPS), ENTRIES, dtype=torch.int16)
-        self.move = torch.full_like(self.change, _SEVERAL)
-        self.refused = self.rules.new_zeros(count, _SEVERAL + 1).bool()  # since the chain last moved
+        self.move = torch.full_like(self.change, _OTHER)
+        self.refused = self.rules.new_zeros(count, _OTHER + 1).bool()  # since the chain last moved
         self.place, self.length = self.depth.new_zeros(count), self.depth.new_zeros(())
         self.depths_run = self.depth.new_zeros(count, proposals)
         self.graph = None
@@ -169,9 +170,10 @@ class _Walk:
         """Take every chain through a leg of proposals, and return the sum of their depths."""
         remaining = change.shape[1]
         self.entries[:, :remaining], self.change[:, :remaining] = entries, change
-        flip = torch.where(entries[..., 1] == ENTRIES, entries[..., 0], _SEVERAL)
-        self.move[:, :remaining] = torch.where(change == 0, flip, _SHALLOWER + (change > 0))
-        self.move[:, remaining:] = _SEVERAL  # these are not tried, so they must not count as refused
+        self.move.fill_(_OTHER)
+        if self.landscape.pure:
+            flip = torch.where(entries[..., 1] == ENTRIES, entries[..., 0], _OTHER)
+            self.move[:, :remaining] = torch.where(change == 0, flip, _SHALLOWER + (change > 0))
         self.length.fill_(remaining)
         self.place.zero_()
         self.depths_run.zero_()
@@ -196,7 +198,7 @@ class _Walk:
 
         accepted, pick = ((score >= self.score[:, None]) & (run > 0)).max(1, keepdim=True)  # the first
         self.refused.scatter_(1, move, True).masked_fill_(accepted, False)
-        self.refused[:, _SEVERAL] = False
+        self.refused[:, _OTHER] = False
         last = torch.where(accepted, pick, self.proposals - 1)
         self.depths_run += depth * (self.ahead <= last)
         torch.minimum(at.gather(1, last)[:, 0] + 1, self.length, out=self.place)

@@ -95,7 +95,7 @@ def function_landscape(
         return scores.detach().double().masked_fill(scores.isnan(), -torch.inf)
 
     stack = torch.zeros(chains, dtype=torch.int64, device=cells.device)
-    return Landscape(Batch(cells[None], lattice, backend), stack, score, replayable=False)
+    return Landscape(Batch(cells[None], lattice, backend), stack, score, replayable=False, pure=False)
 
 
 def group_sums(counts: Tensor, bounds: Tensor, squares: bool, wide: bool) -> Tensor:

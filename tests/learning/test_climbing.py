@@ -1,4 +1,3 @@
-import itertools
 from fractions import Fraction
 from math import sqrt
 from statistics import pvariance
@@ -119,36 +118,15 @@ def test_a_users_own_order_is_climbed(device):
     assert (chains.score > 0.5).all()
 
 
-@pytest.mark.parametrize("proposals", [1, 7])
-def test_only_moves_that_were_refused_are_not_run_again(proposals):
+def test_a_users_order_sees_every_proposal():
     run = []
 
     def first_is_best(a, labels):
         run.extend(a.any(1).tolist())
         return torch.full([len(a)], float(len(run) == 1))
 
-    climb(IMAGES, LABELS, first_is_best, start=1 - IDENTITY, steps=490, proposals=proposals)
-    entries, changes = mutations(0, torch.tensor([0]), torch.arange(1, 491), True)
-    moves = [
-        (*flips[flips < 512].tolist(), change)
-        for flips, change in zip(entries[0], changes[0].tolist(), strict=True)
-    ]
-    distinct = len(set(moves))
-    assert distinct < 400
-    # Proposals that are tried at once cannot learn from each other.
-    assert distinct <= sum(run[1:]) <= distinct + (proposals - 1)
-
-
-def test_a_restart_forgets_what_was_refused():
-    calls = itertools.count()
-
-    def stuck_until_the_restart(a, labels):
-        return torch.full([len(a)], float(not 1 <= next(calls) <= 500))
-
-    chains = climb(
-        IMAGES, LABELS, stuck_until_the_restart, automata=30, start_depth=1, steps=501, proposals=1
-    )
-    assert chains.accepted.tolist() == [1] * 30
+    climb(IMAGES, LABELS, first_is_best, start=1 - IDENTITY, steps=200)
+    assert sum(run) == 1 + 200
 
 
 def test_a_search_begins_from_given_rules():
