@@ -60,7 +60,7 @@ class Lattice:
 
     @property
     def lap(self) -> int:
-        """The steps between two looks for a cycle: any period that divides it is found.
+        """The steps between two looks for a cycle: any period that divides it is found. It is even.
 
         Trained rules mostly end in a period of 1, 2 or 4, or in a pattern that drifts round the torus.
         """

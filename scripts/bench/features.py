@@ -20,7 +20,7 @@ class _Unchecked(Lattice):
 
 def kernel(device: str) -> Iterator[Row]:
     """`activity`. By default: random rules, 5000 digits, 100 steps, the unit of the notes."""
-    many = 264 if device == "cuda" else 8
+    many = 264 if device == "cuda" else 32
     rules, images = random_bits(0, 5000, 512).to(device), (digits()[0][:5000] >= 64).to(device)
     usual = (rules[:many], images, 100)
 
@@ -34,11 +34,8 @@ def kernel(device: str) -> Iterator[Row]:
 
     yield row(f"{many} rules", timed(partial(cagpu.activity, *usual))[0], updates=nominal(*usual))
     for depth in (100, 600):
-        jobs = (
-            rules[:many],
-            torch.full([many], depth, device=device),
-            torch.zeros(many, device=device).long(),
-        )
+        stack = torch.zeros(many, dtype=torch.int64, device=device)
+        jobs = rules[:many], stack + depth, stack
         unchecked, checked = (
             partial(Batch(images[None].byte(), kind.of(28, 28)).run, *jobs) for kind in (_Unchecked, Lattice)
         )

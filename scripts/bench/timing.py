@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 Row = dict[str, Any]
+_TURN = 0.01  # seconds at least, so that a short call is timed with warm caches
 
 
 def timed(work: Callable[[], Any], seconds: float = 1.0, warm: bool = True) -> tuple[float, Any]:
@@ -31,10 +32,10 @@ def in_turns(work: Callable[[], Any], other: Callable[[], Any], seconds: float) 
 
     A machine's speed drifts, so only times that were taken side by side can be compared.
     """
-    times, others = [], [timed(other, 0)[0]]
+    times, others = [], [timed(other, _TURN)[0]]
     while not times or (sum(times) + sum(others) < seconds and len(times) < 200):
-        times.append(timed(work, 0, warm=False)[0])
-        others.append(timed(other, 0, warm=False)[0])
+        times.append(timed(work, _TURN, warm=False)[0])
+        others.append(timed(other, _TURN, warm=False)[0])
     ratios = [2 * own / sum(around) for own, around in zip(times, pairwise(others), strict=True)]
     return statistics.median(times), statistics.median(ratios)
 

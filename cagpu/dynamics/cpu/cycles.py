@@ -33,7 +33,7 @@ def admit(
     return waiting
 
 
-@njit(nogil=True)
+@njit(nogil=True, _nrt=False)
 def compare(group: np.ndarray, height: int, width: int, seen: np.ndarray, moved: np.ndarray) -> None:
     """Make `moved` non-zero in the lanes where `group` has changed since the last call with this `seen`."""
     difference, earlier = full(0), vectors(seen)
@@ -45,17 +45,20 @@ def compare(group: np.ndarray, height: int, width: int, seen: np.ndarray, moved:
     vectors(moved)[0] = difference & full(UPPER_ROW | LOWER_ROW)
 
 
-@njit(nogil=True)
+@njit(nogil=True, _nrt=False)
 def credit(
     counts: np.ndarray,
     moved: np.ndarray,
     image: np.ndarray,
     left: np.ndarray,
     owed: np.ndarray,
+    repeats: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Add a lap's `counts` to what each lane is `owed`, and that to the `totals` of images that finish."""
-    repeats = np.empty(LANES, np.int32)
+    """Add a lap's `counts` to what each lane is `owed`, and that to the `totals` of images that finish.
+
+    `repeats` is scratch.
+    """
     for lane in range(LANES):
         # An image that is back where it was a lap ago repeats that lap to the end.
         repeats[lane] = min(left[lane], 1) if moved[lane] else left[lane]

@@ -6,6 +6,7 @@ adjoining row of the window above or below selects the bit. Without a vector ins
 lookup a lane serves both cells.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,8 @@ def _selectors(place: int) -> np.ndarray:
     """
     if ISA != "vbmi":
         return 1 << np.arange(8)
-    product, reaching = (
-        np.arange(256),
-        np.zeros(256, np.int64),
-    )  # for each factor: the bits that reach `place`
+    # For each factor: its product with a bit, and all the bits that it takes to `place`.
+    product, reaching = np.arange(256), np.zeros(256, np.int64)
     for bit in range(8):
         reaching |= (product >> place & 1) << bit
         product = product << 1 ^ (product >> 7) * 0x11B
@@ -123,15 +122,12 @@ def permute(_: Any, cursor: Any, lanes: Any) -> Any:
 
 
 def _vector_successors(builder: Any, tables: Any, above: Any, here: Any, below: Any) -> Any:
-    upper, lower = (_look_up(builder, tables, start, 64, here) for start in (_UPPER, _LOWER))
+    look_up = partial(_look_up, builder, tables)
+    upper, lower = look_up(_UPPER, 64, here), look_up(_LOWER, 64, here)
     if ISA == "avx2":  # one shuffle of 16 entries serves, as the table for the row above repeats after eight
-        rows = (above, builder.lshr(below, splat(3)))
-        sides = [_look_up(builder, tables, _ROW_ABOVE, 16, row) for row in rows]
+        sides = look_up(_ROW_ABOVE, 16, above), look_up(_ROW_ABOVE, 16, builder.lshr(below, splat(3)))
     else:
-        sides = [
-            _look_up(builder, tables, start, 64, row)
-            for start, row in ((_ROW_ABOVE, above), (_ROW_BELOW, below))
-        ]
+        sides = look_up(_ROW_ABOVE, 64, above), look_up(_ROW_BELOW, 64, below)
     cells, ones = zip((upper, lower), sides, strict=True), _read(builder, tables, _ONES, LANES)
     if ISA == "vbmi":
         upper, lower = (call(builder, "llvm.x86.vgf2p8mulb.512", *cell) for cell in cells)
@@ -163,9 +159,8 @@ def _look_up(builder: Any, tables: Any, start: int, size: int, index: Any) -> An
         return call(builder, "llvm.x86.avx2.pshuf.b", twice, index)
     half = size // 2
     low, high = (_look_up(builder, tables, start + offset, half, index) for offset in (0, half))
-    return call(
-        builder, "llvm.x86.avx2.pblendvb", low, high, shift_left(builder, index, 8 - half.bit_length())
-    )
+    in_high = shift_left(builder, index, 8 - half.bit_length())
+    return call(builder, "llvm.x86.avx2.pblendvb", low, high, in_high)
 
 
 def _gather(builder: Any, entries: Any, index: Any) -> Any:

@@ -44,7 +44,7 @@ def plan_of(lattice: Lattice) -> Plan:
     return Plan(lattice.height, lattice.width, lattice.lap, patience, segments, split.ravel(), tallies)
 
 
-@njit(nogil=True)
+@njit(nogil=True, _nrt=False)  # it counts no references, for which threads would contend
 def advance(
     group: np.ndarray,
     room: np.ndarray,

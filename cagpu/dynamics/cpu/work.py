@@ -20,6 +20,7 @@ from cagpu.dynamics.lattice import Lattice
 # A tile of images runs under one rule after another, so it should fit in a second-level cache. But lanes
 # stand idle while the last deep trajectories of a tile finish, so there a larger one wastes less.
 _TILE_BYTES, _DEEP_TILE_BYTES = 2**19, 2**21
+_DEEP = 28  # steps, on average over the jobs
 _POOL = threading.Lock()  # Numba's fallback thread pool serves one caller at a time
 # Numba's cache notices a change to this file only. As a default argument, this makes it notice the others.
 _SOURCES = sum(
@@ -42,8 +43,9 @@ def count_changes(rules: Tensor, depth: Tensor, stack: Tensor, packed: Tensor, l
     """See `Batch.run`."""
     jobs, (_, groups, size), threads = len(rules), packed.shape, torch.get_num_threads()
     depths = depth.numpy()
-    tile_bytes = _DEEP_TILE_BYTES if depths.sum() > jobs * lattice.lap else _TILE_BYTES
-    tiles = min(groups, max(-(-groups * size // tile_bytes), -(-threads // jobs)))
+    tile_bytes = _DEEP_TILE_BYTES if depths.sum() > jobs * _DEEP else _TILE_BYTES
+    sharing = -(-threads // jobs)  # threads a job, each of which should get as many tiles
+    tiles = min(groups, sharing * -(-groups * size // (sharing * tile_bytes)))
     workers = min(threads, jobs * tiles, numba.config.NUMBA_NUM_THREADS)
     out = torch.empty(jobs, lattice.regions, groups * LANES, dtype=torch.int32)
     queue = (np.argsort(-depths), tiles, np.zeros(1, np.int64))
@@ -101,7 +103,7 @@ def _work(
     tables, tallies = aligned(TABLE_BYTES), aligned(4 * len(plan.split) * len(plan.segments) * LANES)
     counts = aligned(4 * out.shape[1] * LANES).view(np.int32).reshape(-1, LANES)
     image, left, moved = np.zeros(LANES, np.int64), np.zeros(LANES, np.int32), aligned(LANES)
-    owed = np.zeros_like(counts)
+    owed, repeats = np.zeros_like(counts), np.zeros_like(left)
     while True:
         tile, turn = divmod(take_ticket(counter), len(order))
         if tile >= tiles:
@@ -119,13 +121,15 @@ def _work(
             waiting = LANES
             if laps and not left.any():  # the whole group takes over, and no lane need be moved
                 arriving, running, waiting = running, arriving, 0
-                image[:], left[:] = np.arange(g * LANES, (g + 1) * LANES), laps
+                for lane in range(LANES):
+                    image[lane], left[lane] = g * LANES + lane, laps
+                compare(running, plan.height, plan.width, seen, moved)
             while laps:
                 if waiting and not left.all():
                     waiting = admit(arriving, waiting, (g + 1) * LANES, laps, running, image, left)
+                    compare(running, plan.height, plan.width, seen, moved)
                 if not (left.all() if g + 1 < end else left.any()):
                     break
-                compare(running, plan.height, plan.width, seen, moved)
                 advance(running, running, lap, tables, plan, tallies, counts)
                 compare(running, plan.height, plan.width, seen, moved)
-                credit(counts, moved, image, left, owed, totals)
+                credit(counts, moved, image, left, owed, repeats, totals)
