@@ -1,8 +1,10 @@
-"""Refusing work that cannot fit in memory, before any of it is allocated."""
+"""Keeping memory to what a job needs, and refusing one that cannot fit before any of it is allocated."""
 
 import os
+from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
 
 def memory_size(device: torch.device | str) -> int:
@@ -20,3 +22,18 @@ def require_memory(needed: int, what: str, remedy: str, device: torch.device | s
         raise ValueError(
             f"{what} would need {amount} of memory, and {device} has {size / 1e9:,.1f} GB: {remedy}"
         )
+
+
+def gathered(parts: Iterator[Tensor], rows: int) -> Tensor:
+    """`torch.cat` of `parts` that have so many `rows` in all, without holding them.
+
+    Small results that are kept between large temporaries fragment the heap, which then grows with each.
+    """
+    first = next(parts)
+    whole, done = first.new_empty(rows, *first.shape[1:]), len(first)
+    whole[:done] = first
+    del first
+    for part in parts:
+        whole[done : done + len(part)] = part
+        done += len(part)
+    return whole

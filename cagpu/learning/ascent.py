@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cagpu.data.memory import gathered
 from cagpu.dynamics.activity import Batch
 from cagpu.dynamics.rules import ENTRIES
 from cagpu.learning.mutations import MOST_FLIPS, mutations
@@ -74,12 +75,12 @@ class Landscape:
         """The scores, float64 [J], of `rules` [J, 512] as candidates for the chains `chain` [J]."""
         budget = 2 ** (26 if rules.is_cuda else 20)  # on the CPU, counts that stay in the cache
         parts = -(-len(rules) * self.batch.size * self.batch.lattice.regions // budget)
-        # Made first: small results kept between the parts' large temporaries would fragment the heap.
-        scores = depth.new_empty(len(depth), dtype=torch.float64)
-        chunks = (rows.chunk(parts) for rows in (rules, depth, chain, scores))
-        for some, steps, chains, out in zip(*chunks, strict=True):
-            out.copy_(self.score(self.batch.run(some, steps, self.stack[chains]), steps, chains))
-        return scores
+        chunks = zip(rules.chunk(parts), depth.chunk(parts), chain.chunk(parts), strict=True)
+        scores = (
+            self.score(self.batch.run(some, steps, self.stack[chains]), steps, chains)
+            for some, steps, chains in chunks
+        )
+        return next(scores) if parts == 1 else gathered(scores, len(rules))
 
 
 def ascend(

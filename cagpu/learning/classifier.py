@@ -1,6 +1,6 @@
 """The model: a reservoir and its readout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cagpu.data.arrays import Array, same_device
+from cagpu.data.memory import gathered
 from cagpu.learning import model_file
 from cagpu.learning.examples import as_grey
 from cagpu.learning.reservoir import Reservoir, binarise
@@ -57,10 +58,7 @@ class Classifier(nn.Module):
     def forward(self, images: Array) -> Tensor:
         """Logits [M, classes]."""
         with torch.autocast(self.rules.device.type, enabled=False):  # counts need more than 8 bits
-            logits = torch.cat(
-                [self.readout(features) for features in map(self.reservoir, self._slabs(images))]
-            )
-        return _beside(images, logits)
+            return self._by_slab(images, lambda some: self.readout(self.reservoir(some)))
 
     def probabilities(self, images: Array) -> Tensor:
         """[M, classes], in the order of `classes`."""
@@ -79,8 +77,8 @@ class Classifier(nn.Module):
 
     def activity(self, images: Array) -> Tensor:
         """Each automaton's changes of state, int64 [M, R, rows, columns]."""
-        counts = [self.reservoir.counts(some).permute(2, 0, 1) for some in self._slabs(images)]
-        return _beside(images, torch.cat(counts).long().unflatten(2, self.reservoir.lattice.grid))
+        counts = self._by_slab(images, lambda some: self.reservoir.counts(some).permute(2, 0, 1).long())
+        return counts.unflatten(2, self.reservoir.lattice.grid)
 
     def votes(self, images: Array, reference: Array) -> Tensor:
         """How far each automaton moves each logit, [M, R, classes], from its mean over `reference` images.
@@ -90,17 +88,18 @@ class Classifier(nn.Module):
         typical = self._checked(reference, "reference")
         if not len(typical):
             raise ValueError("reference must hold at least one image")
-        mean = torch.stack([features.sum(0) for features in self.reservoir.slabs(typical)]).sum(0) / len(
-            typical
-        )
+        sums = (features.sum(0, keepdim=True) for features in self.reservoir.slabs(typical))
+        mean = gathered(sums, -(-len(typical) // self.reservoir.slab)).sum(0) / len(typical)
         slopes = torch.autograd.functional.jacobian(self.readout, mean[None]).view(
             len(self.classes), len(self.rules), -1
         )
-        votes = [
-            torch.einsum("mrk,crk->mrc", (features - mean).unflatten(1, slopes.shape[1:]), slopes)
-            for features in map(self.reservoir, self._slabs(images))
-        ]
-        return _beside(images, torch.cat(votes))
+
+        def votes(some: Tensor) -> Tensor:
+            return torch.einsum(
+                "mrk,crk->mrc", (self.reservoir(some) - mean).unflatten(1, slopes.shape[1:]), slopes
+            )
+
+        return self._by_slab(images, votes)
 
     def extra_repr(self) -> str:
         return f"{len(self.rules)} automata, {len(self.classes)} classes, images {list(self.shape)}"
@@ -108,9 +107,11 @@ class Classifier(nn.Module):
     def _parts(self) -> model_file.Parts:
         return self.reservoir, self.readout, self.classes, len(self.shape) == 3, self.tidy
 
-    def _slabs(self, images: Array) -> Sequence[Tensor]:
+    def _by_slab(self, images: Array, work: Callable[[Tensor], Tensor]) -> Tensor:
+        checked = self._checked(images)
         # Smaller than training's, because nothing here gains from size and these stay in the cache.
-        return self._checked(images).split(max(256, self.reservoir.slab // 4))
+        slabs = checked.split(max(256, self.reservoir.slab // 4))
+        return _beside(images, gathered(map(work, slabs), len(checked)))
 
     def _checked(self, value: Array, name: str = "images") -> Tensor:
         images = as_grey(value, name)

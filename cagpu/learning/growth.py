@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cagpu.data.memory import gathered
 from cagpu.dynamics.activity import Backend, Batch
 from cagpu.dynamics.lattice import Lattice
 from cagpu.dynamics.rules import ENTRIES, IDENTITY
@@ -115,7 +116,7 @@ def _remaining_errors(
     for copies, labels in islice(examples.copies(5 * count, generator), _POOL // 5):
         residual = F.one_hot(labels, examples.classes) - 1 / examples.classes
         if readout:
-            logits = torch.cat([readout(features) for features in reservoir.slabs(copies)])
+            logits = gathered(map(readout, reservoir.slabs(copies)), len(copies))
             residual = F.one_hot(labels, examples.classes) - logits.softmax(1)
         residual = residual.T[classes]
         priority = (residual.abs() + 1e-20) / (

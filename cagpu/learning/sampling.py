@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from cagpu.data.memory import require_memory
+from cagpu.data.memory import gathered, require_memory
 from cagpu.learning.logistic import Batches
 from cagpu.learning.reservoir import Reservoir
 from cagpu.learning.warping import relight, warp
@@ -66,10 +66,7 @@ class Examples:
         """The features [M, F] of the plain images."""
         device, remedy = self.images.device, "use fewer automata, or warp above 0"
         require_memory(8 * len(self) * reservoir.features, "holding the features", remedy, device)
-        features = torch.empty(len(self), reservoir.features, device=device)
-        for rows, slab in zip(features.split(reservoir.slab), reservoir.slabs(self.images), strict=True):
-            rows.copy_(slab)
-        return features
+        return gathered(reservoir.slabs(self.images), len(self))
 
 
 def search_sample(labels: Tensor, count: int) -> Tensor:
