@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from scripts.bench.timing import Row, row
 
@@ -46,14 +48,21 @@ def _fresh(command: str, settings: str, device: str, out: Path) -> tuple[float, 
 
 
 def start_up(device: str) -> Iterator[Row]:
-    """The better of two runs, so that caches are warm."""
-    floor, memory = min(_python("-c", "import torch") for _ in range(3))
-    yield row("import torch", floor, note=f"{memory:.2f} GB")
+    """Medians of five runs with warm caches, each compared with an `import torch` just before it."""
     for command, settings in SMALLEST.items():
-        helped = min(_python("-m", f"cagpu.{command}", "--help") for _ in range(2))
-        smallest = min(_fresh(command, settings, device, OUT / command) for _ in range(2))
-        for case, (seconds, memory) in ((f"{command} --help", helped), (f"{command} {settings}", smallest)):
-            yield row(f"`{case}`", seconds, note=f"{seconds - floor:.2f} s more than torch; {memory:.2f} GB")
+        runs = {
+            "--help": partial(_python, "-m", f"cagpu.{command}", "--help"),
+            settings: partial(_fresh, command, settings, device, OUT / command),
+        }
+        for arguments, run in runs.items():
+            run()
+            turns = [(_python("-c", "import torch")[0], *run()) for _ in range(5)]
+            seconds, more, memory = map(
+                median, zip(*[(s, s - floor, m) for floor, s, m in turns], strict=True)
+            )
+            yield row(
+                f"`{command} {arguments}`", seconds, note=f"{more:.2f} s more than torch; {memory:.2f} GB"
+            )
 
 
 def training(device: str) -> Iterator[Row]:

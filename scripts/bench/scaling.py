@@ -105,7 +105,7 @@ def scaling(device: str) -> Iterator[Row]:
     """Ten times the input. Memory is a call's peak, in a new process, beyond its inputs and its result."""
     for number, (name, prepare, grows, smaller) in enumerate(CASES):
         sizes = (smaller, 10 * smaller)
-        seconds, ratio = in_turns(*(prepare(device, **{grows: size}) for size in reversed(sizes)), 10)
+        seconds, ratio = in_turns(*(prepare(device, **{grows: size}) for size in reversed(sizes)), 30)
         note = f"{ratio:.1f}x the time"
         if platform.system() == "Linux":
             with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
