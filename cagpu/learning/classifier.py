@@ -95,9 +95,8 @@ class Classifier(nn.Module):
         )
 
         def votes(some: Tensor) -> Tensor:
-            return torch.einsum(
-                "mrk,crk->mrc", (self.reservoir(some) - mean).unflatten(1, slopes.shape[1:]), slopes
-            )
+            change = (self.reservoir(some) - mean).unflatten(1, slopes.shape[1:])
+            return torch.einsum("mrk,crk->mrc", change, slopes)
 
         return self._by_slab(images, votes)
 

@@ -5,6 +5,7 @@ features, and give, for each penalty, the weights [F, C] and bias [C] on raw fea
 weights a class, the way round that BLAS runs fastest, with the bias as its last column.
 """
 
+import inspect
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -17,6 +18,11 @@ Batches = Iterator[tuple[Tensor, Tensor]]  # features [B, F] and class indices [
 
 _CURVATURE = 0.02  # of the cross-entropy along a logit, once most examples are classified well
 _DAMPING, _RATE, _MOMENTUM = 0.01, 1.5, 0.9
+
+
+class _LBFGS(torch.optim.LBFGS):
+    # Without its decorator, which spends over a second importing torch's compiler. `zero_grad` has one too.
+    add_param_group = inspect.unwrap(torch.optim.LBFGS.add_param_group)
 
 
 def fit_in_memory(
@@ -38,7 +44,7 @@ def _minimise(
     # A CPU's BLAS rearranges its operand first, which is much faster while that stays in the cache.
     slabs = features.split(len(features) if features.is_cuda else 1024)
     move = torch.zeros_like(start, requires_grad=True)
-    optimiser = torch.optim.LBFGS(
+    optimiser = _LBFGS(
         [move], max_iter=100, tolerance_change=1e-6, history_size=20, line_search_fn="strong_wolfe"
     )
 
@@ -49,7 +55,7 @@ def _minimise(
         return start + torch.cat([slopes, move[:, -1:] * _CURVATURE**-0.5], 1)
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
+        move.grad = None
         weight = moved()
         slopes, bias = weight.detach()[:, :-1], weight.detach()[:, -1:]
         logits = torch.cat([torch.addmm(bias, slopes, slab.T) for slab in slabs], 1).requires_grad_()
