@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
+
+import numpy as np
 
 from scripts.bench.timing import Row, row
 
@@ -56,13 +57,9 @@ def start_up(device: str) -> Iterator[Row]:
         }
         for arguments, run in runs.items():
             run()
-            turns = [(_python("-c", "import torch")[0], *run()) for _ in range(5)]
-            seconds, more, memory = map(
-                median, zip(*[(s, s - floor, m) for floor, s, m in turns], strict=True)
-            )
-            yield row(
-                f"`{command} {arguments}`", seconds, note=f"{more:.2f} s more than torch; {memory:.2f} GB"
-            )
+            floors, times, memory = np.array([(_python("-c", "import torch")[0], *run()) for _ in range(5)]).T
+            note = f"{np.median(times - floors):.2f} s more than torch; {memory.max():.2f} GB"
+            yield row(f"`{command} {arguments}`", np.median(times), note=note)
 
 
 def training(device: str) -> Iterator[Row]:
